@@ -1,5 +1,6 @@
 import os
 import struct
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -33,6 +34,39 @@ def decode(data, step=2**20):
 def test_frames_survive_a_banner_and_any_chunking(banner, sent, step):
     data = banner.encode() + b"".join(encode(f.header, len(f.body)) + f.body for f in sent)
     assert decode(data, step) == sent
+
+
+def large_and_small_frames():
+    sizes = [2**16, 2**16 + 1, 3, 3 * 2**20 + 7, 2**17, 0]
+    return [Frame({"kind": str(size)}, os.urandom(size)) for size in sizes]
+
+
+@pytest.mark.parametrize("step", [997, 2**16, 2**24])
+def test_large_frames_survive_any_chunking(step):
+    sent = large_and_small_frames()
+    assert decode(b"".join(encode(f.header, len(f.body)) + f.body for f in sent), step) == sent
+
+
+def test_large_frames_come_through_a_pipe_as_bytes_and_half_of_one_does_not():
+    read_fd, write_fd = os.pipe()
+    channel, sent = Channel(read_fd, write_fd, patience=20), large_and_small_frames()
+
+    def send():
+        for frame in sent:
+            channel.send(*frame)
+        channel.write(encode({"kind": "cut off"}, 2**20) + bytes(2**19))
+        os.close(write_fd)
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    received = [channel.receive() for _ in sent]
+    assert received == sent
+    assert {type(frame.body) for frame in received} == {bytes}  # ctypes takes no other kind
+    with pytest.raises(Closed):
+        channel.receive()
+    assert channel.decoder.midway
+    sender.join()
+    os.close(read_fd)
 
 
 @pytest.mark.parametrize(

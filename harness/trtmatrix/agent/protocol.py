@@ -4,6 +4,7 @@ A frame is MAGIC, the header's length (4 bytes), the body's length (8 bytes), he
 """
 
 import fcntl
+import io
 import json
 import os
 import select
@@ -33,6 +34,10 @@ class Frame(NamedTuple):
     body: bytes
 
 
+SEND_BODY = Frame({"kind": "send_body"}, b"")
+"""The answer to a request that only named its body, where that cannot be found."""
+
+
 class ChannelError(Exception):
     """The channel cannot be used any more."""
 
@@ -49,12 +54,38 @@ class Garbled(ChannelError):
     pass
 
 
+class _LargeFrame:
+    """A frame whose body is read straight into the memory of its final `bytes`, with no copy."""
+
+    def __init__(self, header: Header, size: int) -> None:
+        self._header, self._size = header, size
+        self._body = io.BytesIO(bytes(size))
+
+    @property
+    def missing(self) -> int:
+        return self._size - self._body.tell()
+
+    def take_from(self, buffer: bytearray) -> None:
+        count = self._body.write(buffer[: self.missing])
+        del buffer[:count]
+
+    def read_from(self, fd: int) -> int:
+        with self._body.getbuffer() as view, view[self._body.tell() :] as rest:
+            count = os.readv(fd, [rest])
+        self._body.seek(count, io.SEEK_CUR)
+        return count
+
+    def frame(self) -> Frame:
+        return Frame(self._header, self._body.getvalue())
+
+
 class Decoder:
     """Turns bytes into frames. What precedes the first, such as a login banner, is set aside."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._banner: Optional[bytes] = None
+        self._large: Optional[_LargeFrame] = None
 
     @property
     def banner(self) -> bytes:
@@ -63,12 +94,22 @@ class Decoder:
     @property
     def midway(self) -> bool:
         """Whether a frame has begun to arrive."""
-        return bool(self._buffer)
+        return bool(self._buffer or self._large)
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
+    def read_from(self, fd: int) -> int:
+        """Feed it one read of `fd`, and give the number of bytes."""
+        if self._large and self._large.missing and not self._buffer:
+            return self._large.read_from(fd)
+        data = os.read(fd, _CHUNK)
+        self.feed(data)
+        return len(data)
+
     def next_frame(self) -> Optional[Frame]:
+        if self._large:
+            return self._finish(self._large)
         if (self._banner is None and not self._skip_banner()) or len(self._buffer) < _PREFIX.size:
             return None
         magic, header_size, body_size = _PREFIX.unpack_from(self._buffer)
@@ -77,7 +118,8 @@ class Decoder:
         if header_size > MAX_HEADER or body_size > MAX_BODY:
             raise Garbled(f"a message of {header_size + body_size} bytes is over the limit")
         body_start = _PREFIX.size + header_size
-        if len(self._buffer) < body_start + body_size:
+        is_large = body_size > _CHUNK
+        if len(self._buffer) < body_start + (0 if is_large else body_size):
             return None
         try:
             header = json.loads(self._buffer[_PREFIX.size : body_start].decode())
@@ -85,10 +127,20 @@ class Decoder:
             header = None
         if not isinstance(header, dict) or not isinstance(header.get("kind"), str):
             raise Garbled("a message has a damaged header")
-        with memoryview(self._buffer) as view:
-            body = bytes(view[body_start : body_start + body_size])
+        if is_large:
+            self._large = _LargeFrame(header, body_size)
+            del self._buffer[:body_start]
+            return self._finish(self._large)
+        body = bytes(self._buffer[body_start : body_start + body_size])
         del self._buffer[: body_start + body_size]
         return Frame(header, body)
+
+    def _finish(self, large: _LargeFrame) -> Optional[Frame]:
+        large.take_from(self._buffer)
+        if large.missing:
+            return None
+        self._large = None
+        return large.frame()
 
     def _skip_banner(self) -> bool:
         start = self._buffer.find(MAGIC)
@@ -148,14 +200,13 @@ class Channel:
     def read_some(self) -> None:
         """Take in what has arrived. Call it only when `read_fd` is readable."""
         try:
-            data = os.read(self.read_fd, _PIPE_SIZE if self.decoder.midway else _CHUNK)
+            count = self.decoder.read_from(self.read_fd)
         except BlockingIOError:  # under sshd both directions may share one non-blocking socket
             return
         except OSError:
-            data = b""
-        if not data:
+            count = 0
+        if not count:
             raise Closed("the connection closed")
-        self.decoder.feed(data)
 
     def _wait(self, fd: int, event: int) -> None:
         if not ready([fd], self.patience, event):
