@@ -104,7 +104,7 @@ class JobRunner:
             answer = self._worker.ask(request, request.header["timeout"])
         header = answer.header
         header["stage"] = "run"
-        if header["kind"] in ("pass", "unsupported", "damaged"):
+        if header["kind"] in ("pass", "unsupported", "damaged", "send_body"):
             return answer
         self.stop()
         self.finish()

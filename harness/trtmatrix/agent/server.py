@@ -15,7 +15,7 @@ from .cached_builds import CachedBuilds
 from .harness_pipe import HarnessGone, HarnessPipe
 from .interface import LabFault, Unsupported
 from .job_runner import JobRunner, StartFailed
-from .protocol import Frame, Header
+from .protocol import SEND_BODY, Frame, Header
 from .software import software_hash
 from .stale_agent import end_stale_agent, identity
 from .supervisor import adopt_orphans, as_bytes
@@ -97,7 +97,7 @@ class _Server:
         elif header.get("body_key"):
             request = Frame(header, self._samples.get(header["body_key"]) or b"")
             if not request.body:
-                return Frame({"kind": "send_body"}, b"")
+                return SEND_BODY
         if header["kind"] == "sample":
             return self._jobs.follow_up(request)
         if header["kind"] in ("time", "turns"):

@@ -13,7 +13,7 @@ import traceback
 from contextlib import suppress
 from typing import Any, Callable, Optional, Sequence
 
-from . import batch
+from . import batch, shared_file
 from .boot import Sources
 from .interface import (
     FIRST_STAGE,
@@ -142,7 +142,7 @@ class _Worker:
         if self._loaded is None:
             raise LabFault("the engine is no longer loaded")
         if header["kind"] == "sample":
-            return _passed(self._loaded.run(unpack_tensors(header["feeds"], request.body)))
+            return shared_file.serve(request, self._run_sample)
         timing = Timing(*header["timing"])
         if header["kind"] == "time":
             return _passed(JobResult("run", samples_ms=self._loaded.time(timing)))
@@ -198,6 +198,10 @@ class _Worker:
         if result.loaded:
             self._job, self._loaded = job, result.loaded
         return _passed(result)
+
+    def _run_sample(self, sample: Frame) -> Frame:
+        assert self._loaded is not None
+        return _passed(self._loaded.run(unpack_tensors(sample.header["feeds"], sample.body)))
 
     def _with_next_sample(self, answer: Frame, job: Frame) -> Frame:
         """A small second sample may come with the job, at the end of its body."""

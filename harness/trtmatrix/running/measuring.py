@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from trtmatrix.agent.interface import Tensor, Timing
 from trtmatrix.cases.output_checks import OutputWatch
@@ -17,6 +17,7 @@ from trtmatrix.errors import InputError
 from trtmatrix.figures import Aspect, Unjudged
 from trtmatrix.history.confirm import Turns
 from trtmatrix.running.judging import judge, ran_out_of_memory, summarise
+from trtmatrix.running.prefetch import Prefetcher
 from trtmatrix.running.reference import Arrays, Expected, Reference
 from trtmatrix.running.requests import JobPlan, tensors
 from trtmatrix.targets.frames import Request
@@ -48,6 +49,12 @@ class MetricError(Exception):
 
     def __init__(self, error: InputError) -> None:
         self.error = error
+
+
+class _Result(NamedTuple):
+    sample: Sample
+    number: int
+    outputs: Arrays | None
 
 
 @dataclass(kw_only=True)
@@ -119,13 +126,18 @@ class Measurement:
         with ExitStack() as stack:
             expected = None
             if self.reference and not plan.not_compared:
-                expected = stack.enter_context(self.reference.stream(self.case))
+                compute = stack.enter_context(self.reference.stream(self.case))
+                expected = stack.enter_context(Prefetcher(compute, self.reference.interrupt))
             self._notes += filter(None, [plan.not_compared])
-            if not self._take(plan.first, 0, response, expected):
-                expected = None
+            self._take(_Result(plan.first, 0, response.outputs), expected)
+            last = None
             for index, sample in enumerate(plan.further, 1):
+                # The reference works on this sample while the last is scored and the target runs.
+                if expected and response.outputs is not None:
+                    expected.prefetch(sample, index)
+                self._take(last, expected)
                 response = self._run_sample(sample, sample.digest)
-                answer = response.answer
+                answer, last = response.answer, _Result(sample, index, response.outputs)
                 if answer.kind == "unsupported":
                     self._notes.append(f"not compared: from '{sample.name}' on, {answer.message}")
                     break
@@ -134,8 +146,7 @@ class Measurement:
                     message = f"sample '{sample.name}': {failed.message}"
                     return replace(failed, message=message, builds=cell.builds)
                 self._notes += (note for note in answer.notes if note not in self._notes)
-                if not self._take(sample, index, response, expected):
-                    expected = None
+            self._take(last, expected)
         if plan.contrast and self.watch and response.outputs is not None:
             # These values are made up, so a model that refuses them is not to blame.
             outputs = (response.next or self._run_sample(plan.contrast, None)).outputs
@@ -150,38 +161,31 @@ class Measurement:
         feeds = tensors(sample.arrays)
         return self._noted(self.agent.sample(feeds, self.plan.request.timeout, digest))
 
-    def _take(
-        self,
-        sample: Sample,
-        index: int,
-        response: Response,
-        expected: Callable[[Sample, int], Expected] | None,
-    ) -> bool:
-        """Use one sample's outputs. False where the reference has none, and is asked no more."""
-        outputs = response.outputs
-        if outputs is None:
-            return True
+    def _take(self, result: _Result | None, expected: Prefetcher | None) -> None:
+        """Use one sample's outputs, if there are any."""
+        if result is None or result.outputs is None:
+            return
+        sample, outputs = result.sample, result.outputs
         if self.on_outputs:
             self.on_outputs(sample.name, outputs)
-            return True
+            return
         if self.watch:
             self.watch.add(outputs, sample.digest if self.case.spec.inputs else sample.name)
         if expected:
-            wanted = expected(sample, index)
+            wanted = expected.get(sample, result.number)
         elif self.reference is None and self.case.spec.compare:
             wanted = Expected(outputs)
         else:
-            return True
+            return
         if wanted.note and wanted.note not in self._notes:
             self._notes.append(wanted.note)
         if wanted.outputs is None:
-            return False
+            return
         try:
             self._scorer = self._scorer or Scorer(self.case)
             self._scorer.add(sample.name, outputs, wanted.outputs)
         except InputError as error:
             raise MetricError(error) from None
-        return True
 
     def _scored(self, cell: Cell) -> Cell:
         notes = tuple(dict.fromkeys((*cell.notes, *self._notes)))

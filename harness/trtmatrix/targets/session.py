@@ -4,11 +4,13 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from trtmatrix import logs
 from trtmatrix.agent.interface import Job, Tensor, Timing
 from trtmatrix.agent.job_runner import START_DEADLINE
 from trtmatrix.agent.protocol import Frame, Header, join_frames, pack_tensors
+from trtmatrix.agent.shared_file import SharedFile
 from trtmatrix.config.records import TargetSpec
 from trtmatrix.errors import InputError, LabFaultError, LastingFaultError, NotSetUpError
 from trtmatrix.progress import Say
@@ -41,6 +43,7 @@ class Session:
         self._transport = transport
         self._engine = engine or target.engine.value
         self._connection: Connection | None = None
+        self._shared_file = SharedFile()
         self._say: Say | None = None
         self._has_job = False  # one that `done` has not ended yet
         self._agents: list[str] = []  # those that may still be running
@@ -99,7 +102,11 @@ class Session:
     def sample(
         self, feeds: Sequence[Tensor], timeout: float, digest: str | None = None
     ) -> Response:
-        return response(self._ask_by_hash(frames.sample_frame(feeds, timeout), digest))
+        request, ask = (
+            frames.sample_frame(feeds, timeout),
+            partial(self._ask_by_hash, digest=digest),
+        )
+        return response(self._shared_file.ask(request, ask) if self.shares_files else ask(request))
 
     def time(self, timing: Timing, timeout: float) -> Response:
         return response(self._ask(*frames.time_frame(timing, timeout), seconds=_patience(timeout)))
@@ -138,6 +145,7 @@ class Session:
             if connection:
                 connection.close()
         finally:
+            self._shared_file.close()
             self._transport.close()
 
     def _job_frame(self, request: Request) -> Frame:

@@ -40,6 +40,7 @@ _PROFILED_RUNS = 7
 _MAX_OPTIONAL_BYTES = 2**28
 _TOY_BYTES = 2**14
 _KERNEL_SUFFIX = "_kernel_time"
+_SIBLINGS = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 
 
 def open_engine(settings: Settings) -> Engine:
@@ -64,7 +65,10 @@ class _OnnxRuntime(Engine):
         chosen = os.environ.get("OMP_NUM_THREADS", "")
         self._threads = int(chosen) if chosen.isdigit() else None
         self._one_thread = self._new_options(self._threads or 1)
-        self._all_cores = self._new_options(self._threads or 0)
+        # Left to count the cores itself, ONNX Runtime ties each thread to one of them. The threads
+        # of the target and of the reference then wait for the same core, while another is idle.
+        self._cores = self._threads or _physical_cores()
+        self._all_cores = self._new_options(self._cores)
 
     def describe(self) -> Description:
         return Description(self._runtime.__version__, can_run=True, uses_gpu=False, facts={})
@@ -104,7 +108,7 @@ class _OnnxRuntime(Engine):
 
     def _options_for(self, job: Job) -> Any:
         if not job.optimize:
-            options = self._new_options(self._threads or 0)
+            options = self._new_options(self._cores)
             options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
             return options
         # A spinning pool of threads makes latency swing tenfold on a machine with other work.
@@ -134,7 +138,7 @@ class _OnnxRuntime(Engine):
 
     def _new_options(self, threads: int) -> Any:
         options = self._runtime.SessionOptions()
-        options.intra_op_num_threads = threads  # 0 is one for each core
+        options.intra_op_num_threads = threads
         if hasattr(options, "add_session_config_entry"):
             # Newer releases round what meets quantised weights to int8, which costs 2% of accuracy.
             options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", _IN_FP32)
@@ -192,6 +196,18 @@ class _LoadedModel(LoadedEngine):
             self._session.run(None, self._feeds)
         except Exception as error:
             raise _failure(error, self._job) from None
+
+
+def _physical_cores() -> int:
+    """Among those that this process may use. Two hardware threads of one core count once."""
+    cores = set()
+    for number in os.sched_getaffinity(0):
+        try:
+            with open(_SIBLINGS.format(number), "rb") as siblings:
+                cores.add(siblings.read())
+        except OSError:
+            cores.add(b"%d\n" % number)
+    return len(cores)
 
 
 def _is_toy(job: Job) -> bool:
