@@ -4,7 +4,9 @@
 1,000 samples need 5 GB of temporary disk.
 """
 
+import copy
 import json
+import math
 import os
 import shutil
 import sys
@@ -62,10 +64,19 @@ def backbone() -> onnx.ModelProto:
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
 
 
+def golden(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With one layer's weights changed a little, since equal outputs are quicker to compare."""
+    other = copy.deepcopy(model)
+    floats = [each for each in other.graph.initializer if each.data_type == TensorProto.FLOAT]
+    weights = max(floats, key=lambda each: math.prod(each.dims))
+    changed = numpy_helper.to_array(weights) * np.float32(1 + 1e-5)
+    weights.CopyFrom(numpy_helper.from_array(changed, weights.name))
+    return other
+
+
 def dataset(folder: Path, count: int, model: onnx.ModelProto) -> None:
     onnx.save(model, folder / "model.onnx")
-    model.doc_string = "golden"
-    onnx.save(model, folder / "golden.onnx")
+    onnx.save(golden(model), folder / "golden.onnx")
     (folder / "frames").mkdir()
     for number in range(count):
         frame = np.random.default_rng(number).random(SHAPE, np.float32)
@@ -73,14 +84,18 @@ def dataset(folder: Path, count: int, model: onnx.ModelProto) -> None:
     entry = {"path": "model.onnx", "inputs": "frames", "reference": "golden.onnx"}
     (folder / "matrix.yaml").write_text(json.dumps({"models": [entry], "targets": {"cpu": CPU}}))
 
-    bare = cost([sys.executable, "-c", BARE], folder).seconds
-    print(f"{count:,} samples of 3x640x640; a bare loop over both sides takes {bare:.1f} s")
+    # Each run is held against the bare loops before and after it, since the machine's speed drifts.
+    bare = [sys.executable, "-c", BARE]
+    after = cost(bare, folder).seconds
+    print(f"{count:,} samples of 3x640x640, beside a bare loop over both sides:")
     for night in ("first night", "second night"):
         seconds = cost([sys.executable, "-c", HARNESS], folder).seconds
+        before, after = after, cost(bare, folder).seconds
         [cell] = Store(folder / "results").open().cells
         assert cell.accuracy[0].samples == count
         print(
-            f"  {night}: {seconds:.1f} s, {seconds / bare:.2f} times (at most 1.3); "
+            f"  {night}: {seconds:.1f} s, between loops of {before:.1f} and {after:.1f} s: "
+            f"{2 * seconds / (before + after):.2f} times (at most 1.3); "
             f"{int((folder / 'peak').read_text()) / 1024:.0f} MB (under 500); "
             f"{cell.builds} build (1)",
             flush=True,
