@@ -22,6 +22,9 @@ LOADER = (
 Sources = Dict[str, str]
 """Text by path within the agent's folder, such as "engines/__init__.py"."""
 
+FOLDER = ""
+"""In `Sources` for the harness's own Python: where the modules are, in place of their texts."""
+
 
 def payload(sources: Sources, entry: str) -> bytes:
     """What LOADER must read to call `main(sources)` of the module `entry`."""
@@ -30,8 +33,12 @@ def payload(sources: Sources, entry: str) -> bytes:
 
 
 def boot(sources: Sources, entry: str) -> None:
-    finder: Any = _Importer(sources)
-    sys.meta_path.insert(0, finder)
+    if FOLDER in sources:  # their bytecode is there too, which saves compiling them
+        sys.modules[PACKAGE] = ModuleType(PACKAGE)
+        sys.modules[PACKAGE].__path__ = [sources[FOLDER]]
+    else:
+        finder: Any = _Importer(sources)
+        sys.meta_path.insert(0, finder)
     importlib.import_module(f"{PACKAGE}.{entry}").main(sources)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import trtmatrix.agent
-from trtmatrix.agent.boot import LOADER, payload
+from trtmatrix.agent.boot import FOLDER, LOADER, payload
 from trtmatrix.agent.log_excerpt import Excerpt
 from trtmatrix.agent.protocol import Channel, ChannelError, Closed, Frame, Header, Silent, ready
 from trtmatrix.errors import LabFaultError, LastingFaultError, TrtmatrixError
@@ -29,6 +30,7 @@ class Connection:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         command = transport.python(["-c", LOADER, "trtmatrix-agent"])
+        self._is_own_python = transport.shares_files and command[0] == sys.executable
         try:
             self._process = start(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0)
         except OSError as error:
@@ -50,7 +52,7 @@ class Connection:
         """Send the agent's source and, once it answers, its settings. Gives that answer."""
         start_thread(self._listener)
         try:
-            self._channel.write(agent_program())
+            self._channel.write(_agent_program(self._is_own_python))
             started = self._channel.receive()
             self._channel.send(hello | {"abandoned_after": 2 * self._silence})
         except ChannelError as error:
@@ -145,5 +147,9 @@ def agent_sources() -> dict[str, str]:
 
 
 @cache
-def agent_program() -> bytes:
-    return payload(agent_sources(), "server")
+def _agent_program(is_own_python: bool) -> bytes:
+    if not is_own_python:
+        return payload(agent_sources(), "server")
+    folder = Path(trtmatrix.agent.__file__).parent
+    own = {"boot.py": (folder / "boot.py").read_text("utf-8"), FOLDER: str(folder)}
+    return payload(own, "server")

@@ -9,7 +9,7 @@ from typing import Self
 from trtmatrix.config.records import EngineKind, TargetSpec
 from trtmatrix.errors import LabFaultError
 from trtmatrix.progress import Say, silent
-from trtmatrix.targets.connection import agent_program, start_thread
+from trtmatrix.targets.connection import start_thread
 from trtmatrix.targets.local import LocalTransport
 from trtmatrix.targets.replies import Ready
 from trtmatrix.targets.session import Session
@@ -58,7 +58,6 @@ class EarlySessions:
     def __enter__(self) -> Self:
         with suppress(LabFaultError):  # no further thread can start; the run then says so
             for target in self._targets:
-                agent_program()  # beside a busy main thread, reading its files takes far longer
                 self._sessions[target.name] = EarlySession(target)
         return self
 
