@@ -104,6 +104,7 @@ def test_what_a_made_up_sample_does_is_not_blamed_on_the_users_data(tmp_path, re
 
 def test_every_outcome_and_log_belongs_to_its_own_model(tmp_path, requests):
     odd = ["prints", "abort", "prints-and-waits", "abort-once", "run-fails", "wrong", "oom-once"]
+    odd += ["run-aborts-once"]
     orders = [order for each in odd for order in ("fine", each, "fine")]
     outcomes = []
     for batched in (True, False):
@@ -111,10 +112,13 @@ def test_every_outcome_and_log_belongs_to_its_own_model(tmp_path, requests):
         unruly = Unruly(tmp_path / str(batched))
         cells = measured(unruly, orders, batched=batched)
         outcomes.append([(c.status, c.stage, c.message, c.log, c.attempts) for c in cells])
-        assert [entry[0] for entry in unruly.entries("load")].count("fine") == 2 * len(odd)
+        loads = [entry[0] for entry in unruly.entries("load")].count("fine")
+        # A crash takes the answers of its batch with it, and those jobs run again.
+        assert 2 * len(odd) <= loads <= 2 * len(odd) + batched * 3 * (batches.SIZE - 1)
         assert not unruly.survivors()
     assert outcomes[0] == outcomes[1]
     assert [log for _, _, _, log, _ in outcomes[0][:3]] == ["", "a warning\n", ""]
+    assert [attempt.stage for attempt in outcomes[0][-2][-1]] == ["run"]
     assert "batch" in requests
 
 

@@ -14,12 +14,15 @@ SECONDS = 1.0
 
 MAX_BYTES = 2**20
 
-# The harness runs such a job again by itself, and so reports a fault for the right cell.
-_LEFT_OUT = Frame({"kind": "left_out"}, b"")
 _OUTCOMES = ("pass", "fail", "crash", "timeout", "flood", "unsupported")
 
 RunJobs = Callable[[Sequence[Frame], List[Frame]], Frame]
 """Runs some of the first jobs. It gives the last one's answer, and adds the others' to the list."""
+
+
+def left_out() -> Frame:
+    """The harness runs such a job again by itself, and so reports a fault for the right cell."""
+    return Frame({"kind": "left_out", "seconds": 0}, b"")
 
 
 class BatchRunner:
@@ -50,7 +53,7 @@ class BatchRunner:
             self._answers += answers
             self._size += sum(map(_size, answers))
             is_over = time.monotonic() > deadline or self._size > MAX_BYTES
-            if jobs and (is_over or answers[-1] is _LEFT_OUT):
+            if jobs and (is_over or answers[-1].header["kind"] == "left_out"):
                 self._is_complete = False
 
     def _run_some(self, jobs: Sequence[Frame]) -> List[Frame]:
@@ -58,7 +61,7 @@ class BatchRunner:
         started = time.monotonic()
         last = self._run_jobs(jobs, passed)
         if last.header["kind"] not in _OUTCOMES or len(last.body) > MAX_BYTES:
-            return [*passed, _LEFT_OUT]
+            return [*passed, left_out()]
         others = sum(answer.header["seconds"] for answer in passed)
         last.header["seconds"] = max(time.monotonic() - started - others, 0)
         return [*passed, last]

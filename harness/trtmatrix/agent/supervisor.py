@@ -12,16 +12,18 @@ import time
 from contextlib import suppress
 from typing import Dict, List, Optional
 
+from .batch import left_out
 from .boot import LOADER, Sources, payload
 from .folder_locks import hold_new, remove_abandoned
 from .harness_pipe import HEARTBEAT, HarnessPipe
-from .interface import FIRST_STAGE
 from .log_excerpt import MAX_KEPT, Excerpt
-from .protocol import Channel, ChannelError, Frame, Garbled, Header, ready
+from .progress import Progress
+from .protocol import Channel, ChannelError, Frame, Garbled, Header, ready, split_frames
 
 MAX_OUTPUT = 256 * 2**20
 MAX_LOG_OF_A_PASS = 8 * 1024
 
+_PROGRESS_SECONDS = 0.05  # how late the agent may notice that the next job of a batch has begun
 _SCRATCH = "trtmatrix-worker-"
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -41,7 +43,9 @@ class Worker:
         (its_read, our_write), (our_read, its_write), (its_lifeline, lifeline) = (
             os.pipe() for _ in range(3)
         )
-        its_fds = (its_read, its_write, its_lifeline)
+        self._progress_fd, its_progress = os.pipe()
+        os.set_blocking(self._progress_fd, False)
+        its_fds = (its_read, its_write, its_progress, its_lifeline)
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", LOADER, "trtmatrix-worker", *map(str, its_fds)],
             stdin=subprocess.PIPE,
@@ -56,7 +60,7 @@ class Worker:
         for fd in its_fds:
             os.close(fd)
         assert self._process.stdin and self._process.stdout
-        self._fds = [our_read, our_write, lifeline, held]
+        self._fds = [our_read, our_write, self._progress_fd, lifeline, held]
         self._output = self._process.stdout
         self._output_open = True
         self._channel = Channel(our_read, our_write, patience=20)
@@ -71,9 +75,10 @@ class Worker:
         """The worker's answer with its log, or one that says how it died, hung or flooded.
 
         For a request of several jobs, that is the answer of the last one that began. Those before
-        it printed nothing, and are added to `passed`. Each of them has `seconds`.
+        it printed nothing, and are added to `passed`: as left out, if their answers were lost with
+        the worker. Each of them has `seconds`.
         """
-        log, progress = Excerpt(), {"stage": FIRST_STAGE}
+        log, progress = Excerpt(), Progress(self._progress_fd)
         try:
             self._channel.send(*request)
             answer = self._await(log, progress, seconds, passed)
@@ -82,11 +87,15 @@ class Worker:
         except ChannelError:
             answer = Frame(self._death(), b"")
         kind = answer.header["kind"]
+        if kind != "timeout":  # the job that is too late may have ended this very moment
+            progress.read()
+        if passed is not None:
+            passed += [left_out() for _ in range(len(passed), progress.jobs - 1)]
         if kind in ("crash", "timeout", "flood", "fault"):
             self._kill()
         while log.total <= MAX_OUTPUT and self._output_open and ready([self._output.fileno()], 0):
             self._read_output(log)
-        answer.header.setdefault("stage", progress["stage"])
+        answer.header.setdefault("stage", progress.stage)
         answer.header["log"] = log.text(MAX_LOG_OF_A_PASS if kind == "pass" else MAX_KEPT)
         return answer
 
@@ -104,18 +113,16 @@ class Worker:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _await(
-        self, log: Excerpt, progress: Dict[str, str], seconds: float, passed: Optional[List[Frame]]
+        self, log: Excerpt, progress: Progress, seconds: float, passed: Optional[List[Frame]]
     ) -> Frame:
         deadline = time.monotonic() + seconds
         while True:
             for frame in iter(self._channel.decoder.next_frame, None):
-                if frame.header["kind"] == "stage":
-                    progress["stage"] = frame.header["stage"]
-                elif passed is not None and frame.header.pop("goes_on", False):
-                    passed.append(frame)
-                    progress["stage"], deadline = FIRST_STAGE, time.monotonic() + seconds
-                else:
+                if passed is None or frame.header["kind"] != "passed":
                     return frame
+                passed += split_frames(frame)
+            if progress.read() and progress.jobs > 1:
+                deadline = time.monotonic() + seconds
             left = deadline - time.monotonic()
             if left <= 0:
                 return Frame({"kind": "timeout", "message": f"no result in {seconds:g} s"}, b"")
@@ -124,7 +131,8 @@ class Worker:
                 return Frame({"kind": "flood", "message": message}, b"")
             output = [self._output.fileno()] if self._output_open else []
             before = time.monotonic()
-            readable = self._pipe.wait([self._channel.read_fd, *output], left)
+            pause = left if passed is None else min(left, _PROGRESS_SECONDS)
+            readable = self._pipe.wait([self._channel.read_fd, *output], pause)
             if time.monotonic() - before > 2 * HEARTBEAT:
                 deadline += time.monotonic() - before  # the whole machine was paused
             if output and output[0] in readable:

@@ -16,7 +16,6 @@ from typing import Any, Callable, Optional, Sequence
 from . import batch, shared_file
 from .boot import Sources
 from .interface import (
-    FIRST_STAGE,
     Control,
     DamagedEngine,
     Engine,
@@ -32,6 +31,7 @@ from .interface import (
     Timing,
     Unsupported,
 )
+from .progress import ProgressWriter
 from .protocol import (
     MAX_BODY,
     TOO_LARGE,
@@ -39,6 +39,7 @@ from .protocol import (
     Closed,
     Frame,
     Header,
+    join_frames,
     pack_tensors,
     ready,
     split_frames,
@@ -52,16 +53,16 @@ _MAY_BE_ZERO = ("outputs", "dla_fallback", "seconds")
 
 
 def main(sources: Sources) -> None:
-    read_fd, write_fd, lifeline = map(int, sys.argv[2:5])
+    read_fd, write_fd, progress_fd, lifeline = map(int, sys.argv[2:])
     _die_with_agent(lifeline)
-    for fd in (read_fd, write_fd):
+    for fd in (read_fd, write_fd, progress_fd):
         os.set_inheritable(fd, False)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A core of a CUDA process fills a board's disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     channel = Channel(read_fd, write_fd)
     with suppress(Closed):
-        worker = _Worker(channel)
+        worker = _Worker(channel, ProgressWriter(progress_fd))
         channel.send(*_answer(worker.open, channel.receive()))
         while True:
             request = channel.receive()
@@ -80,7 +81,7 @@ def _die_with_agent(lifeline: int) -> None:
         os.close(lifeline)
         return
     os.closerange(0, lifeline)
-    os.closerange(lifeline + 1, max(map(int, sys.argv[2:5])) + 1)
+    os.closerange(lifeline + 1, max(map(int, sys.argv[2:])) + 1)
     os.read(lifeline, 1)
     shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
@@ -113,10 +114,9 @@ def _answer(handle: Callable[[Frame], Frame], request: Frame) -> Frame:
 
 
 class _Worker:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, progress: ProgressWriter) -> None:
+        self._channel, self._progress = channel, progress
         self._engine = Engine()
-        self._stage = FIRST_STAGE
         self._job: Optional[Job] = None
         self._loaded: Optional[LoadedEngine] = None
         self._accepted: Optional[LoadedEngine] = None
@@ -164,7 +164,11 @@ class _Worker:
             engine.close()
 
     def _serve_several(self, jobs: Sequence[Frame]) -> Frame:
-        """Goes on without waiting for the agent, for as long as each job simply passes."""
+        """Goes on for as long as each job simply passes. Gives the answer to the last that ran.
+
+        The answers before it are sent first, in one frame.
+        """
+        passed = []
         now = time.monotonic()
         deadline = now + batch.SECONDS
         for job in jobs:
@@ -177,7 +181,9 @@ class _Worker:
             is_within_limits = now < deadline and len(answer.body) * len(jobs) < batch.MAX_BYTES
             if job is jobs[-1] or not (is_plain and is_within_limits) or self._has_printed():
                 break
-            self._channel.send(dict(_shortened(header), goes_on=True), answer.body)
+            passed.append(answer)
+        shortened = [Frame(_shortened(header), body) for header, body in passed]
+        self._channel.send(*join_frames("passed", shortened))
         return answer
 
     def _has_printed(self) -> bool:
@@ -191,8 +197,8 @@ class _Worker:
 
     def _execute(self, job: Job) -> Frame:
         self.unload()
-        self._stage = FIRST_STAGE
-        result = self._engine.execute(job, self._enter)
+        self._progress.begin_job()
+        result = self._engine.execute(job, self._progress.enter)
         if job.abort:
             os.abort()
         if result.loaded:
@@ -231,11 +237,6 @@ class _Worker:
         if self._accepted is None:
             raise Unsupported("it does not run")
         return self._accepted
-
-    def _enter(self, stage: str) -> None:
-        if stage != self._stage:
-            self._stage = stage
-            self._channel.send({"kind": "stage", "stage": stage})
 
 
 def _passed(result: JobResult) -> Frame:

@@ -20,7 +20,7 @@ from trtmatrix.targets.replies import Response, response
 from trtmatrix.targets.session import Session
 
 SIZE = 32
-MAX_AHEAD = 256
+MAX_AHEAD = 512
 _SMALL_BYTES = 2**16
 
 

@@ -85,6 +85,8 @@ class InferenceSession:
             raise RuntimeError("the kernel gave up")
         if self.order.startswith("unless-sorted-") and (np.diff(feeds["x"]) < 0).any():
             self.misbehave(self.order[len("unless-sorted-") :])
+        if self.order == "run-aborts-once" and first_time(self.order):
+            os.abort()
         if self.order == "slow":
             start = time.time()
             time.sleep(0.01)
