@@ -11,7 +11,7 @@ class FlatRecord:
     """A record of plain values, whose JSON has one key for each field."""
 
     def to_json(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Self:

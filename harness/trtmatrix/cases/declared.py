@@ -1,10 +1,10 @@
 """The type and shape that a model declares for a value."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper
+from onnx import TensorProto, TypeProto, ValueInfoProto, helper
 
 Dim = int | str
 """A size, or the name of a dynamic dimension, which is empty where it has none."""
@@ -31,12 +31,18 @@ class Declared(NamedTuple):
 
 
 def declared(value: ValueInfoProto) -> Declared:
-    kind = value.type
+    return Declared(value.name, *_type_and_dims(value.type.SerializeToString()))
+
+
+@lru_cache(maxsize=256)
+def _type_and_dims(serialised: bytes) -> tuple[str, tuple[Dim, ...] | None]:
+    """Most types come many times, and reading a message field by field is slow."""
+    kind = TypeProto.FromString(serialised)
     if kind.HasField("optional_type"):
         kind = kind.optional_type.elem_type
     if not kind.HasField("tensor_type"):
         named = (kind.WhichOneof("value") or "").removesuffix("_type").replace("_", " ")
-        return Declared(value.name, named if named in NEVER_FED else "unknown type", ())
+        return named if named in NEVER_FED else "unknown type", ()
     tensor = kind.tensor_type
     dims: tuple[Dim, ...] | None = None
     if tensor.HasField("shape"):
@@ -44,7 +50,7 @@ def declared(value: ValueInfoProto) -> Declared:
             dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _name(dim)
             for dim in tensor.shape.dim
         )
-    return Declared(value.name, _type_name(tensor.elem_type), dims)
+    return _type_name(tensor.elem_type), dims
 
 
 @cache

@@ -18,6 +18,19 @@ _BLOCK_BYTES = 2**16
 _SETTLED_SECONDS = 2.0
 
 
+Stamp = tuple[int, int, int, int]
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    # Unlike the modification time, the change time cannot be put back by `cp -p` or rsync.
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """Whether any change from now on gives the file another stamp."""
+    return time.time() - status.st_ctime >= _SETTLED_SECONDS
+
+
 def file_digest(path: Path, content: bytes | None = None, say: Say = silent) -> tuple[str, int]:
     """The file's hash and size. `content` saves reading a file that was just read."""
     if content is not None and len(content) < REMEMBER_FROM_BYTES:
@@ -26,8 +39,7 @@ def file_digest(path: Path, content: bytes | None = None, say: Say = silent) -> 
     if status.st_size < REMEMBER_FROM_BYTES:
         return _read_and_hash(path), status.st_size
 
-    # Unlike the modification time, the change time cannot be put back by `cp -p` or rsync.
-    stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = " ".join(map(str, stamp_of(status)))
     note = cache_dir() / "digests" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
     with suppress(OSError):
         remembered, _, stamped = note.read_text(errors="replace").partition(" ")
@@ -35,7 +47,7 @@ def file_digest(path: Path, content: bytes | None = None, say: Say = silent) -> 
             return remembered, status.st_size
     if status.st_size >= _SLOW_FROM_BYTES:
         say(f"Hashing {path} ({status.st_size / 2**30:.1f} GiB); later runs remember the result")
-    settled = time.time() - status.st_ctime >= _SETTLED_SECONDS
+    settled = is_settled(status)
     digest = _read_and_hash(path)
     if settled:
         with suppress(OSError):  # a cache that cannot be written only costs time

@@ -3,14 +3,15 @@
 import hashlib
 import os
 import stat
+from functools import lru_cache
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from trtmatrix.cases import external, file_types
-from trtmatrix.cases.declared import declared, shape_text
-from trtmatrix.cases.digests import file_digest
+from trtmatrix.cases.declared import Dim, declared, shape_text
+from trtmatrix.cases.digests import Stamp, file_digest, is_settled, stamp_of
 from trtmatrix.cases.protobuf_limits import MAX_ELEMENTS, MAX_NESTING, Fault, first_fault
 from trtmatrix.cases.records import FilePart, ModelFile
 from trtmatrix.cells import Precision
@@ -33,7 +34,7 @@ def load_model(path: str | Path, *, weights: bool = False) -> ModelProto:
     ONNX's checker is not asked, because old parsers accept files that it dislikes.
     """
     path = Path(path)
-    content = _read(path)
+    content, _ = _read(path)
     model = _decode(path, content)
     if _data_files(model, path, content) and weights:
         Weights(path.parent).attach(model)
@@ -44,9 +45,9 @@ def open_model(
     path: Path, *, name: str, source: str, toy: bool = False, say: Say = silent
 ) -> tuple[ModelFile, ModelProto]:
     """A model's record, and its graph without external data."""
-    content = _read(path)
+    content, stamp = _read(path)
     model = _decode(path, content)
-    parts = [FilePart(path.name, path, *file_digest(path, content, say))]
+    parts = [FilePart(path.name, path, *file_digest(path, content, say), stamp)]
     files = _data_files(model, path, content)
     parts += [FilePart(place, file, *file_digest(file, say=say)) for place, file in files.items()]
     record = ModelFile(
@@ -84,10 +85,15 @@ def _interface(model: ModelProto) -> dict[str, str]:
     found = {}
     for role, values in (("input", true_inputs(model.graph)), ("output", model.graph.output)):
         for value in map(declared, values):
-            sizes = tuple("" if size < 0 else size for size in value.sizes)
-            shape = "of any shape" if value.dims is None else shape_text(sizes)
-            found[f"{role} {value.name}"] = f"{value.dtype} {shape}"
+            found[f"{role} {value.name}"] = _type_text(value.dtype, value.dims)
     return found
+
+
+@lru_cache(maxsize=256)
+def _type_text(dtype: str, dims: tuple[Dim, ...] | None) -> str:
+    if dims is None:
+        return f"{dtype} of any shape"
+    return f"{dtype} {shape_text(tuple(dim if isinstance(dim, int) else '' for dim in dims))}"
 
 
 def _data_files(model: ModelProto, path: Path, content: bytes) -> dict[str, Path]:
@@ -101,9 +107,10 @@ def _digest_of_all(parts: list[FilePart]) -> str:
     return hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest()
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> tuple[bytes, Stamp | None]:
     try:
         status = os.stat(path)
+        stamp = stamp_of(status) if is_settled(status) else None
         if stat.S_ISDIR(status.st_mode):
             raise InputError("this is a folder, not a model", "Name the .onnx file.", path=path)
         if not stat.S_ISREG(status.st_mode):
@@ -112,9 +119,9 @@ def _read(path: Path) -> bytes:
             head = file.read(file_types.HEAD_BYTES)
             _check_start(path, head, status.st_size)
             if len(head) == status.st_size:
-                return head
+                return head, stamp
             file.seek(0)
-            return file.readall()
+            return file.readall(), stamp
     except FileNotFoundError:
         if path.is_symlink():
             problem = "this is a link to a file that does not exist"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trtmatrix.cases.datasets import Dataset
+from trtmatrix.cases.digests import Stamp
 from trtmatrix.cases.sample_sources import SampleSource
 from trtmatrix.cells import CellKey, Precision, Shapes, case_label, shapes_text
 from trtmatrix.config.records import ModelSpec, Profile
@@ -18,6 +19,7 @@ class FilePart:
     path: Path
     sha256: str
     size: int
+    stamp: Stamp | None = field(default=None, compare=False)  # under which it has that hash
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

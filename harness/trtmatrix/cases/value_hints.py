@@ -254,6 +254,7 @@ _TABLE: tuple[tuple[str, int, _Rule], ...] = (
     ("Bernoulli", 0, Between(0, 1)),
 )
 _RULES = {(op, position): rule for ops, position, rule in _TABLE for op in ops.split()}
+_OPS_WITH_RULES = frozenset(op for op, _ in _RULES)
 
 _MASK = re.compile(r"mask")
 _PADDING_MASK = re.compile(r"padding_mask")
@@ -266,7 +267,8 @@ _LENGTHS = re.compile(r"(^|_)(len|lens|lengths?)$")
 def suitable_values(flow: Flow, inputs: Sequence[InputSpec]) -> dict[str, Hint]:
     """Hints by input. An input that any values suit has none."""
     shapes = _Shapes(flow, inputs)
-    hints = ((value.name, _hint(value, shapes)) for value in inputs if 0 not in value.shape)
+    find = _hint if any(node.op_type in _OPS_WITH_RULES for node in flow.nodes) else _by_name
+    hints = ((value.name, find(value, shapes)) for value in inputs if 0 not in value.shape)
     return {name: hint for name, hint in hints if hint is not None}
 
 

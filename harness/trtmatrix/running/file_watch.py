@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trtmatrix.cases.digests import file_digest
+from trtmatrix.cases.digests import Stamp, file_digest, stamp_of
 from trtmatrix.cases.records import ModelFile
 from trtmatrix.errors import InputError
 
@@ -17,7 +17,9 @@ class FileWatch:
     def __init__(self, model: ModelFile) -> None:
         """Raises `InputError` unless the files hold the hashed bytes."""
         self._stamps = [(part.path, _stamp(part.path)) for part in model.parts]
-        for part in model.parts:
+        for part, (_, stamp) in zip(model.parts, self._stamps, strict=True):
+            if stamp and stamp == part.stamp:
+                continue
             try:
                 digest = file_digest(part.path)[0]
             except OSError:
@@ -40,12 +42,11 @@ def unchanged(model: ModelFile) -> Iterator[None]:
     watch.check()
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
+def _stamp(path: Path) -> Stamp | None:
     try:
-        status = os.stat(path)
+        return stamp_of(os.stat(path))
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _changed(path: Path) -> InputError:

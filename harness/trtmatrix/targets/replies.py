@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -12,6 +13,7 @@ from trtmatrix.cells import Precision, Stage
 from trtmatrix.errors import LabFaultError
 
 if TYPE_CHECKING:
+    from numpy import dtype
     from numpy.typing import NDArray
 
 Line = Annotated[str, Field(max_length=16_384)]
@@ -146,17 +148,25 @@ def output_arrays(answer: Answer, body: bytes) -> "dict[str, NDArray[Any]] | Non
     arrays = {}
     for tensor in unpack_tensors(answer.outputs, body):
         try:
-            if not tensor.dtype.isidentifier():
-                raise TypeError("no such element type")
-            dtype = np.dtype(tensor.dtype)
-            if issubclass(dtype.type, np.flexible | np.object_ | np.datetime64 | np.timedelta64):
-                raise TypeError("its elements are not numbers")
+            dtype = _number_type(tensor.dtype)
             if math.prod(tensor.shape) * dtype.itemsize != len(tensor.data):
                 raise ValueError("its bytes do not fit its type and shape")
             arrays[tensor.name] = np.frombuffer(tensor.data, dtype).reshape(tensor.shape)
         except (TypeError, ValueError) as error:
             raise _damaged(f"output '{tensor.name[:80]}': {error}") from None
     return arrays
+
+
+@lru_cache(maxsize=64)
+def _number_type(name: str) -> "dtype[Any]":
+    import numpy as np
+
+    if not name.isidentifier():
+        raise TypeError("no such element type")
+    found = np.dtype(name)
+    if issubclass(found.type, np.flexible | np.object_ | np.datetime64 | np.timedelta64):
+        raise TypeError("its elements are not numbers")
+    return found
 
 
 def _damaged(detail: str) -> LabFaultError:
