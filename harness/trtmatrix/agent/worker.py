@@ -9,15 +9,14 @@ import signal
 import sys
 import termios
 import time
-import traceback
 from contextlib import suppress
-from typing import Any, Callable, Optional, Sequence
+from typing import Any, List, Optional, Sequence, Union
 
 from . import batch, shared_file
+from .answers import JobResults, job_passed, or_failure, passed, shortened
 from .boot import Sources
 from .interface import (
     Control,
-    DamagedEngine,
     Engine,
     Input,
     Job,
@@ -25,31 +24,23 @@ from .interface import (
     KeptNode,
     LabFault,
     LoadedEngine,
-    ModelFailure,
-    NotInstalled,
     Settings,
+    Tensor,
     Timing,
     Unsupported,
 )
 from .progress import ProgressWriter
 from .protocol import (
-    MAX_BODY,
-    TOO_LARGE,
     Channel,
     Closed,
     Frame,
     Header,
     join_frames,
-    pack_tensors,
     ready,
     split_frames,
     unpack_tensors,
 )
 from .timing import sample_pairs
-
-MAX_MESSAGE = 8192
-
-_MAY_BE_ZERO = ("outputs", "dla_fallback", "seconds")
 
 
 def main(sources: Sources) -> None:
@@ -63,13 +54,13 @@ def main(sources: Sources) -> None:
     channel = Channel(read_fd, write_fd)
     with suppress(Closed):
         worker = _Worker(channel, ProgressWriter(progress_fd))
-        channel.send(*_answer(worker.open, channel.receive()))
+        channel.send(*or_failure(worker.open, channel.receive()))
         while True:
             request = channel.receive()
             if request.header["kind"] == "done":
                 worker.unload()
             else:
-                channel.send(*_answer(worker.serve, request))
+                channel.send(*or_failure(worker.serve, request))
 
 
 def _die_with_agent(lifeline: int) -> None:
@@ -85,32 +76,6 @@ def _die_with_agent(lifeline: int) -> None:
     os.read(lifeline, 1)
     shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
-
-
-def _answer(handle: Callable[[Frame], Frame], request: Frame) -> Frame:
-    header: Header
-    try:
-        return handle(request)
-    except ModelFailure as failure:
-        kind = "crash" if failure.signal else "fail"
-        header = {"kind": kind, "node": failure.node, "op": failure.op, "signal": failure.signal}
-        message = str(failure)
-    except Unsupported as reason:
-        header, message = {"kind": "unsupported"}, str(reason)
-    except DamagedEngine as damage:
-        header, message = {"kind": "damaged"}, str(damage)
-    except NotInstalled as fault:
-        header, message = {"kind": "not_installed"}, str(fault)
-    except LabFault as fault:
-        header, message = {"kind": "fault"}, str(fault)
-    except MemoryError:
-        header, message = {"kind": "fail"}, "MemoryError: out of memory"
-    except Closed:
-        raise
-    except Exception as error:
-        traceback.print_exc()
-        header, message = {"kind": "fault"}, f"the engine raised {type(error).__name__}: {error}"
-    return Frame(dict(header, message=message[:MAX_MESSAGE]), b"")
 
 
 class _Worker:
@@ -133,20 +98,20 @@ class _Worker:
     def serve(self, request: Frame) -> Frame:
         header = request.header
         if header["kind"] == "job":
-            return self._with_next_sample(self._execute(_job(request)), request)
+            return job_passed(self._execute(_job(request), _next_feeds(request)))
         if header["kind"] == "jobs":
             return self._serve_several(split_frames(request))
         if header["kind"] == "unload":
             self.unload()
-            return _passed(JobResult("run"))
+            return passed(JobResult("run"))
         if self._loaded is None:
             raise LabFault("the engine is no longer loaded")
         if header["kind"] == "sample":
             return shared_file.serve(request, self._run_sample)
         timing = Timing(*header["timing"])
         if header["kind"] == "time":
-            return _passed(JobResult("run", samples_ms=self._loaded.time(timing)))
-        answer = _passed(JobResult("run"))
+            return passed(JobResult("run", samples_ms=self._loaded.time(timing)))
+        answer = passed(JobResult("run"))
         if header["accepted"]:
             other = self._accepted_engine(header["accepted"]).turn
         else:
@@ -163,28 +128,29 @@ class _Worker:
         for engine in filter(None, engines):
             engine.close()
 
-    def _serve_several(self, jobs: Sequence[Frame]) -> Frame:
+    def _serve_several(self, requests: Sequence[Frame]) -> Frame:
         """Goes on for as long as each job simply passes. Gives the answer to the last that ran.
 
-        The answers before it are sent first, in one frame.
+        The answers before it are sent first, in one frame. Frames are read before the first job
+        and made after the last, since Python is far slower between two calls of an engine.
         """
-        passed = []
-        now = time.monotonic()
-        deadline = now + batch.SECONDS
-        for job in jobs:
-            answer = _answer(self.serve, job)
+        jobs = [(_job(request), _next_feeds(request)) for request in requests]
+        outcomes: List[Union[JobResults, Frame]] = []
+        times = [time.monotonic()]
+        for job, next_feeds in jobs:
+            outcome = or_failure(self._execute, job, next_feeds)
             self.unload()
-            started, now = now, time.monotonic()
-            header = answer.header
-            header.update(loaded=False, seconds=now - started)
-            is_plain = header["kind"] == "pass" and not header["restart_worker"]
-            is_within_limits = now < deadline and len(answer.body) * len(jobs) < batch.MAX_BYTES
-            if job is jobs[-1] or not (is_plain and is_within_limits) or self._has_printed():
+            outcomes.append(outcome)
+            times.append(time.monotonic())
+            if isinstance(outcome, Frame) or outcome.first.restart_worker or self._has_printed():
                 break
-            passed.append(answer)
-        shortened = [Frame(_shortened(header), body) for header, body in passed]
-        self._channel.send(*join_frames("passed", shortened))
-        return answer
+            if times[-1] - times[0] > batch.SECONDS or outcome.size * len(jobs) >= batch.MAX_BYTES:
+                break
+        answers = [each if isinstance(each, Frame) else job_passed(each) for each in outcomes]
+        for answer, start, end in zip(answers, times, times[1:]):
+            answer.header.update(loaded=False, seconds=end - start)
+        self._channel.send(*join_frames("passed", [shortened(each) for each in answers[:-1]]))
+        return answers[-1]
 
     def _has_printed(self) -> bool:
         """Either the output is still in its pipe, or the agent has sent a request on seeing it."""
@@ -195,30 +161,21 @@ class _Worker:
         channel = self._channel
         return any(unread) or channel.decoder.midway or bool(ready([channel.read_fd], 0))
 
-    def _execute(self, job: Job) -> Frame:
+    def _execute(self, job: Job, next_feeds: Sequence[Tensor]) -> JobResults:
         self.unload()
         self._progress.begin_job()
         result = self._engine.execute(job, self._progress.enter)
         if job.abort:
             os.abort()
-        if result.loaded:
-            self._job, self._loaded = job, result.loaded
-        return _passed(result)
+        if not result.loaded:
+            return JobResults(result, None)
+        self._job, self._loaded = job, result.loaded
+        second = or_failure(result.loaded.run, next_feeds) if next_feeds else None
+        return JobResults(result, second if isinstance(second, JobResult) else None)
 
     def _run_sample(self, sample: Frame) -> Frame:
         assert self._loaded is not None
-        return _passed(self._loaded.run(unpack_tensors(sample.header["feeds"], sample.body)))
-
-    def _with_next_sample(self, answer: Frame, job: Frame) -> Frame:
-        """A small second sample may come with the job, at the end of its body."""
-        listed = job.header.get("next_feeds")
-        if listed and self._loaded:
-            body = job.body[len(job.body) - sum(feed[3] for feed in listed) :]
-            second = _answer(self.serve, Frame({"kind": "sample", "feeds": listed}, body))
-            if second.header["kind"] == "pass" and len(answer.body) + len(second.body) < MAX_BODY:
-                answer.header["next"] = dict(_shortened(second.header), offset=len(answer.body))
-                return Frame(answer.header, answer.body + second.body)
-        return answer
+        return passed(self._loaded.run(unpack_tensors(sample.header["feeds"], sample.body)))
 
     def _accepted_engine(self, files: Header) -> LoadedEngine:
         assert self._job is not None
@@ -239,32 +196,6 @@ class _Worker:
         return self._accepted
 
 
-def _passed(result: JobResult) -> Frame:
-    header: Header = dict(
-        result._asdict(),
-        kind="pass",
-        outputs=None,
-        samples_ms=[round(sample, 6) for sample in result.samples_ms],
-        layers_ms=result.layers_ms or {},
-        notes=list(result.notes),
-        costs=result.costs or {},
-        flags=[flag[:MAX_MESSAGE] for flag in result.flags],
-        loaded=result.loaded is not None,
-    )
-    if result.outputs is None:
-        return Frame(header, b"")
-    if sum(len(tensor.data) for tensor in result.outputs) > MAX_BODY:
-        header["notes"].append(TOO_LARGE)
-        return Frame(header, b"")
-    header["outputs"], body = pack_tensors(result.outputs)
-    return Frame(header, body)
-
-
-def _shortened(passed: Header) -> Header:
-    """For an answer that the agent only hands on. The harness takes a missing field for empty."""
-    return {name: value for name, value in passed.items() if value or name in _MAY_BE_ZERO}
-
-
 def _job(request: Frame) -> Job:
     fields: Any = dict(request.header["job"])
     fields.update(
@@ -274,3 +205,9 @@ def _job(request: Frame) -> Job:
         timing=fields.get("timing") and Timing(*fields["timing"]),
     )
     return Job(**fields)
+
+
+def _next_feeds(job: Frame) -> Sequence[Tensor]:
+    """A small second sample may come with the job, at the end of its body."""
+    listed = job.header.get("next_feeds", ())
+    return unpack_tensors(listed, job.body[len(job.body) - sum(feed[3] for feed in listed) :])

@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 from collections import Counter
 from importlib import import_module
 from typing import Any, NoReturn
@@ -35,7 +36,9 @@ VERBS = (
 )
 
 # Most of what a verb makes lives until it ends. Python's default is 700 up to 3.12.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+# With Python's 5 ms, a main thread that imports or reads keeps a target's thread waiting for long.
+_THREAD_SWITCH_SECONDS = 0.0005
 
 
 class _Verbs(click.Group):
@@ -117,6 +120,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     prepare_streams()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     try:
         trtmatrix(prog_name="trtmatrix")
     except Exception:

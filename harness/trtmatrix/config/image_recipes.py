@@ -1,6 +1,5 @@
 """The table of NGC images in `containers/`."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,6 +25,8 @@ class ImageRecipe:
 
 @cache
 def recipes() -> tuple[ImageRecipe, ...]:
+    import tomllib
+
     table = tomllib.loads((shipped("containers") / "images.toml").read_text("utf-8"))
     return tuple(ImageRecipe(version, **fields) for version, fields in table.items())
 

@@ -1,6 +1,6 @@
 """The cells of one target on one host: measured and confirmed, or else predicted."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -20,7 +20,7 @@ from trtmatrix.running.target_runner import TargetRunner
 class RunContext:
     """The columns of a plan, with the reference and the predictions that they share.
 
-    Nothing starts until a column is asked for a cell.
+    Nothing starts until a column is asked for a cell. Whoever gives `runners` also closes them.
     """
 
     def __init__(
@@ -29,7 +29,10 @@ class RunContext:
         self.plan = plan
         self.baseline = baseline
         self.predictions = Predictions(plan.targets)
-        self._runners = runners or Runners(plan.matrix, plan.selection, say)
+        self._cleanup = ExitStack()
+        self._runners = runners or self._cleanup.enter_context(
+            Runners(plan.matrix, plan.selection, say)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +48,7 @@ class RunContext:
         self._runners.interrupt()
 
     def close(self) -> None:
-        self._runners.close()
+        self._cleanup.close()
 
 
 class Column:

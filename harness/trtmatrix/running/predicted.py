@@ -9,7 +9,6 @@ from trtmatrix.cases.files import load_model
 from trtmatrix.cases.records import Case
 from trtmatrix.cells import NOT_MEASURED, Cell, Precision, Shapes, Stage, Status
 from trtmatrix.config.records import EngineKind, TargetSpec
-from trtmatrix.platforms import lacks_precision
 from trtmatrix.running.cell_fields import case_fields
 from trtmatrix.versions import version_numbers
 
@@ -33,6 +32,8 @@ def build_plan(
 
 def unless_precision_lacks(cell: Cell, target: TargetSpec, precisions: Iterable[Precision]) -> Cell:
     """A predicted pass does not hold on a module that has none of the precisions."""
+    from trtmatrix.platforms import lacks_precision
+
     reasons = [lacks_precision(target.module, precision) for precision in precisions]
     if cell.status is not Status.PASS or not reasons or None in reasons:
         return cell

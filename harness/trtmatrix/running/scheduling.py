@@ -49,7 +49,7 @@ def run_columns(
                 cases.serve(column, keep_in_turn)
             finally:
                 connecting.get(column, threading.Event()).set()
-                column.runner.close()
+                column.runner.release()
         except BaseException as error:
             endings.put(error)
         else:

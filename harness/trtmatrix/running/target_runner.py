@@ -174,6 +174,13 @@ class TargetRunner:
         self._interrupted.set()
         self._session.interrupt()
 
+    def release(self) -> None:
+        """Only `close` may follow. An agent on this machine exits meanwhile; others are closed."""
+        if isinstance(self._session, Session) and self._session.shares_files:
+            self._session.hang_up()
+        else:
+            self.close()
+
     def close(self) -> None:
         with self._cleanup:
             self._disconnect()

@@ -78,13 +78,16 @@ class Connection:
         """Make a waiting `receive` fail now."""
         self._process.terminate()
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         """Closing the pipe is what ends the agent; ending an SSH client would not."""
         self._closed.set()
         if self._frozen:
             signal_group(self._process, signal.SIGKILL)
         with self._sending:
             self._stdin.close()
+
+    def close(self) -> None:
+        self.hang_up()
         ready([self._stdout.fileno()], _QUICK_EXIT_SECONDS)  # wakes sooner than the polling below
         for ending in (signal.SIGTERM, signal.SIGKILL):
             if status_within(self._process, _EXIT_SECONDS) is None:

@@ -139,6 +139,11 @@ class Session:
         if connection := self._connection:
             connection.interrupt()
 
+    def hang_up(self) -> None:
+        """Let the agent exit, without waiting for it. Only `close` may follow."""
+        if self._connection:
+            self._connection.hang_up()
+
     def close(self) -> None:
         connection, self._connection = self._connection, None
         try:
