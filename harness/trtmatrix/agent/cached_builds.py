@@ -1,7 +1,6 @@
 """Running a job with what earlier builds left: kept engines, and TensorRT's timing cache."""
 
 import os
-import statistics
 from contextlib import suppress
 from typing import Callable, Optional
 
@@ -13,6 +12,7 @@ from .interface import Input, LabFault, Unsupported
 from .protocol import Frame, Header, unpack_tensors
 from .software import hash_of
 from .supervisor import as_bytes
+from .timing import median
 from .upload_cache import path_inside
 
 MAX_TIMING_CACHE = 128 * 2**20
@@ -191,7 +191,7 @@ class CachedBuilds:
 
 def _is_worth_pairing(answer: Header, caching: Header) -> bool:
     samples, least = answer.get("samples_ms"), caching["pair_from_ms"]
-    return bool(samples and least is not None and statistics.median(samples) >= least)
+    return bool(samples and least is not None and median(samples) >= least)
 
 
 def _fed(job: Header) -> object:

@@ -3,7 +3,6 @@
 import re
 import resource
 import subprocess
-from pathlib import PurePosixPath
 from typing import Iterator, Optional
 
 
@@ -43,8 +42,9 @@ def _cgroup_limit_files(root: str) -> Iterator[str]:
         return
     for controllers, group in groups:
         top, name = ("/memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-        for folder in (group, *PurePosixPath(group).parents):
-            yield f"{root}/sys/fs/cgroup{top}{folder}/{name}"
+        steps = group.rstrip("/").split("/")
+        for depth in range(len(steps), 0, -1):
+            yield f"{root}/sys/fs/cgroup{top}{'/'.join(steps[:depth])}/{name}"
 
 
 def _gpu_share_in_use(gpu: int) -> float:

@@ -2,7 +2,7 @@
 
 import resource
 import time
-from typing import Callable, List, Tuple
+from typing import Callable, List, Sequence, Tuple
 
 from .interface import Timing
 
@@ -20,6 +20,12 @@ def sample(run_once: Callable[[], float], timing: Timing) -> List[float]:
     while len(samples) < timing.min_runs or (len(samples) < MAX_RUNS and time.monotonic() < end):
         samples.append(run_once())
     return samples
+
+
+def median(samples: Sequence[float]) -> float:
+    """Importing `statistics` would add a tenth to the start of an agent."""
+    ordered = sorted(samples)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def sample_pairs(

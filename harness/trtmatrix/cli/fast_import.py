@@ -14,6 +14,8 @@ def lasting_imports() -> Iterator[None]:
     """
     # NumPy's threads would otherwise spin for 0.1 s after its import, while agents are starting.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Pydantic would otherwise search every installed package for plugins, such as tracers.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.disable()
     try:
         yield

@@ -67,6 +67,8 @@ def undated_findings(cell: Cell, entry: BaselineEntry) -> list[OutputFinding]:
 
 def broken_outputs(cell: Cell) -> list[OutputFinding]:
     """The faults that no sound model has. One constant output among others is not one of them."""
+    if not cell.findings:
+        return []
     constant = {found.output for found in cell.findings if found.kind == FindingKind.CONSTANT}
     outputs = {
         name.removeprefix("output ") for name in cell.interface if name.startswith("output ")

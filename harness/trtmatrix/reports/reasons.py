@@ -152,7 +152,7 @@ def _by_target(reasons: Iterable[tuple[Cell, str]], cells: Sequence[Cell]) -> li
     sharing: dict[str, list[Cell]] = {}
     for cell, reason in reasons:
         sharing.setdefault(reason, []).append(cell)
-    rows = len({cell.key.case_label for cell in cells})
+    rows = len({cell.key.case_label for cell in cells}) if sharing else 0
     lines = []
     for reason, affected in sharing.items():
         targets = ", ".join(dict.fromkeys(cell.target for cell in affected))

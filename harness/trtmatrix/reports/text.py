@@ -32,6 +32,8 @@ _PASSED = {
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so it cannot drive or reorder a display."""
+    if text.isascii() and text.isprintable():
+        return text
     return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], text)
 
 

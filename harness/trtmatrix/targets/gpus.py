@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from trtmatrix.config.records import EngineKind
-from trtmatrix.platforms.gpus import GENERATIONS, OLDEST_RELEASE
 from trtmatrix.versions import version_numbers
 
 
@@ -20,6 +19,8 @@ def known_mismatch(engine: EngineKind, version: str, facts: Mapping[str, str]) -
 
 
 def gpu_mismatch(tensorrt: str, capability: str) -> str | None:
+    from trtmatrix.platforms.gpus import GENERATIONS, OLDEST_RELEASE
+
     version, gpu = version_numbers(tensorrt)[:2], version_numbers(capability)
     if version < OLDEST_RELEASE or not gpu:
         return None

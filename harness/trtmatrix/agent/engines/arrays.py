@@ -20,10 +20,15 @@ def to_arrays(tensors: Sequence[Tensor]) -> Optional[Dict[str, Any]]:
         return None
 
 
+def size_of(values: Sequence[Any]) -> int:
+    """The bytes of those that are arrays."""
+    return sum([getattr(value, "nbytes", 0) for value in values])
+
+
 def with_outputs(result: JobResult, names: Sequence[str], values: Sequence[Any]) -> JobResult:
     """`result` with those of the outputs that are tensors of numbers, and a note on the rest."""
     tensors, notes = [], list(result.notes)
-    if sum(getattr(value, "nbytes", 0) for value in values) > MAX_BODY:  # before any copy
+    if size_of(values) > MAX_BODY:  # before any copy
         return result._replace(outputs=None, notes=[*notes, TOO_LARGE])
     for name, value in zip(names, values):
         if hasattr(value, "dtype") and value.dtype.kind in _NUMERIC_KINDS:

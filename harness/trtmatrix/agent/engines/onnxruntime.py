@@ -4,7 +4,6 @@ import importlib
 import json
 import os
 import re
-import statistics
 import tempfile
 import time
 import zlib
@@ -29,12 +28,13 @@ from ..interface import (
     Unsupported,
 )
 from ..protocol import MAX_BODY
-from ..timing import busy_milliseconds, sample
-from .arrays import to_arrays, with_outputs
+from ..timing import busy_milliseconds, median, sample
+from .arrays import size_of, to_arrays, with_outputs
 
 # One call both reads the model and picks its kernels; only the message tells which part failed.
 _WHILE_BUILDING = re.compile("NOT_IMPLEMENTED|Exception during initialization|bad_alloc")
 _NO_NUMPY_TYPE = re.compile("No corresponding Numpy type|can't be converted to MLDataType")
+_RAN = JobResult("run")
 _IN_FP32 = "1"
 _PROFILED_RUNS = 7
 _MAX_OPTIONAL_BYTES = 2**28
@@ -93,7 +93,7 @@ class _OnnxRuntime(Engine):
             return result
         if job.timing:
             samples = loaded.time(job.timing)
-            costs["throughput"] = 1000 / statistics.mean(samples)
+            costs["throughput"] = 1000 * len(samples) / sum(samples)
             result = result._replace(samples_ms=samples, layers_ms=self._layer_times(job, feeds))
         if job.precision != "fp32" and not job.converted:
             note = f"ONNX Runtime has no {job.precision} mode: it ran the model's own types"
@@ -129,7 +129,7 @@ class _OnnxRuntime(Engine):
                 for event in json.load(profile):
                     if event["name"].endswith(_KERNEL_SUFFIX):
                         times[event["name"][: -len(_KERNEL_SUFFIX)]].append(event["dur"] / 1000)
-        return {layer: statistics.median(each) for layer, each in times.items()}
+        return {layer: median(each) for layer, each in times.items()}
 
     def _load(self, job: Job, options: Any) -> Any:
         return self._runtime.InferenceSession(
@@ -157,6 +157,7 @@ class _OnnxRuntime(Engine):
 class _LoadedModel(LoadedEngine):
     def __init__(self, session: Any, feeds: Dict[str, Any], job: Job) -> None:
         self._session, self._feeds, self._job = session, feeds, job
+        self._names = [output.name for output in session.get_outputs()]
 
     def infer(self, feeds: Optional[Dict[str, Any]]) -> JobResult:
         try:
@@ -166,13 +167,11 @@ class _LoadedModel(LoadedEngine):
                 return JobResult("build", notes=["not run: NumPy lacks a type that the model uses"])
             raise _failure(error, self._job) from None
         if not self._job.want_outputs:
-            return JobResult("run")
-        size = sum(getattr(value, "nbytes", 0) for value in values)
-        if self._job.outputs_optional and _MAX_OPTIONAL_BYTES < size <= MAX_BODY:
+            return _RAN
+        if self._job.outputs_optional and _MAX_OPTIONAL_BYTES < size_of(values) <= MAX_BODY:
             note = f"not checked for NaN: the outputs are over {_MAX_OPTIONAL_BYTES >> 20} MiB"
             return JobResult("run", notes=[note])
-        names = [output.name for output in self._session.get_outputs()]
-        return with_outputs(JobResult("run"), names, values)
+        return with_outputs(_RAN, self._names, values)
 
     def run(self, feeds: Sequence[Tensor]) -> JobResult:
         return self.infer(to_arrays(feeds))
