@@ -3,11 +3,13 @@
 `python -c LOADER` reads a `payload`: this file, then a call of `boot` with the other modules.
 """
 
+import gc
 import importlib
 import importlib.machinery
 import sys
+from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Iterator, Optional
 
 PACKAGE = "trtmatrix_agent"
 
@@ -39,7 +41,21 @@ def boot(sources: Sources, entry: str) -> None:
     else:
         finder: Any = _Importer(sources)
         sys.meta_path.insert(0, finder)
-    importlib.import_module(f"{PACKAGE}.{entry}").main(sources)
+    with kept_from_collector():
+        module = importlib.import_module(f"{PACKAGE}.{entry}")
+    module.main(sources)
+
+
+@contextmanager
+def kept_from_collector() -> Iterator[None]:
+    """For imports. Modules live as long as the process, so searching them finds no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if hasattr(gc, "freeze"):  # from Python 3.7 on
+            gc.freeze()
+        gc.enable()
 
 
 class _Importer:

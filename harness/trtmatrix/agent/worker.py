@@ -14,7 +14,7 @@ from typing import Any, List, Optional, Sequence, Union
 
 from . import batch, shared_file
 from .answers import JobResults, job_passed, or_failure, passed, shortened
-from .boot import Sources
+from .boot import Sources, kept_from_collector
 from .interface import (
     Control,
     Engine,
@@ -89,10 +89,9 @@ class _Worker:
 
     def open(self, request: Frame) -> Frame:
         settings = Settings(**request.header["settings"])
-        module = importlib.import_module(
-            ".engines." + settings.engine.replace("-", "_"), __package__
-        )
-        self._engine = module.open_engine(settings)
+        name = ".engines." + settings.engine.replace("-", "_")
+        with kept_from_collector():
+            self._engine = importlib.import_module(name, __package__).open_engine(settings)
         return Frame(dict(self._engine.describe()._asdict(), kind="ready"), b"")
 
     def serve(self, request: Frame) -> Frame:

@@ -33,15 +33,14 @@ class OutputWatch:
         for name, array in outputs.items():
             discrete = is_discrete(array)
             self._values[name] += array.size
-            if not discrete:
-                self._non_finite[name] += array.size - int(np.count_nonzero(np.isfinite(array)))
-            if name in self._changed or array.size <= _MAX_DISCRETE_VALUES * discrete:
+            non_finite = 0 if discrete else array.size - int(np.count_nonzero(np.isfinite(array)))
+            self._non_finite[name] += non_finite
+            if non_finite or name in self._changed or array.size <= _MAX_DISCRETE_VALUES * discrete:
                 continue
             if self._may_be_blank and not array.any():
                 continue
             # Adding zero turns -0.0, which zeroed weights give for negative inputs, into 0.0.
-            with np.errstate(invalid="ignore"):  # a signalling NaN
-                contents = array.shape, zlib.crc32((array if discrete else array + 0).tobytes())
+            contents = array.shape, zlib.crc32((array if discrete else array + 0).tobytes())
             if self._first.setdefault(name, contents) != contents:
                 self._changed.add(name)
 

@@ -65,6 +65,10 @@ class _OnnxRuntime(Engine):
         chosen = os.environ.get("OMP_NUM_THREADS", "")
         self._threads = int(chosen) if chosen.isdigit() else None
         self._one_thread = self._new_options(self._threads or 1)
+        self._for_toys = self._new_options(self._threads or 1)
+        # Setting these up takes a tenth of a toy's time, and none of them can change its outputs.
+        self._for_toys.enable_cpu_mem_arena = self._for_toys.enable_mem_pattern = False
+        _add_entry(self._for_toys, "session.disable_quant_qdq", "1")
         # Left to count the cores itself, ONNX Runtime ties each thread to one of them. The threads
         # of the target and of the reference then wait for the same core, while another is idle.
         self._cores = self._threads or _physical_cores()
@@ -112,8 +116,9 @@ class _OnnxRuntime(Engine):
             options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
             return options
         # A spinning pool of threads makes latency swing tenfold on a machine with other work.
-        is_timed = job.timing or job.load_engine  # the accepted model is timed in turns
-        return self._one_thread if is_timed or _is_toy(job) else self._all_cores
+        if job.timing or job.load_engine:  # the accepted model is timed in turns
+            return self._one_thread
+        return self._for_toys if _is_toy(job) else self._all_cores
 
     def _layer_times(self, job: Job, feeds: Dict[str, Any]) -> Dict[str, float]:
         """From a session of its own, since profiling slows every run. Empty if that fails."""
@@ -139,13 +144,12 @@ class _OnnxRuntime(Engine):
     def _new_options(self, threads: int) -> Any:
         options = self._runtime.SessionOptions()
         options.intra_op_num_threads = threads
-        if hasattr(options, "add_session_config_entry"):
-            # Newer releases round what meets quantised weights to int8, which costs 2% of accuracy.
-            options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", _IN_FP32)
-            # Without VNNI, its kernels for UINT8 times INT8 saturate at 16 bits.
-            options.add_session_config_entry("session.x64quantprecision", "1")
-            if not self._threads:  # an idle pool would take the cores from the reference's process
-                options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Newer releases round what meets quantised weights to int8, which costs 2% of accuracy.
+        _add_entry(options, "session.qdq_matmulnbits_accuracy_level", _IN_FP32)
+        # Without VNNI, its kernels for UINT8 times INT8 saturate at 16 bits.
+        _add_entry(options, "session.x64quantprecision", "1")
+        if not self._threads:  # an idle pool would take the cores from the reference's process
+            _add_entry(options, "session.intra_op.allow_spinning", "0")
         for library in self._plugins:
             try:
                 options.register_custom_ops_library(library)
@@ -197,6 +201,11 @@ class _LoadedModel(LoadedEngine):
             raise _failure(error, self._job) from None
 
 
+def _add_entry(options: Any, key: str, value: str) -> None:
+    if hasattr(options, "add_session_config_entry"):
+        options.add_session_config_entry(key, value)
+
+
 def _physical_cores() -> int:
     """Among those that this process may use. Two hardware threads of one core count once."""
     cores = set()
@@ -210,9 +219,11 @@ def _physical_cores() -> int:
 
 
 def _is_toy(job: Job) -> bool:
-    """Whether starting a pool of threads would cost more than the one run that it serves."""
-    size = os.path.getsize(job.model) + sum(len(tensor.data) for tensor in job.feeds)
-    return size < _TOY_BYTES
+    """Whether it has no Q/DQ nodes, and is too small to be worth starting a pool of threads."""
+    with open(job.model, "rb", buffering=0) as file:
+        start = file.read(_TOY_BYTES)
+    size = len(start) + sum(len(tensor.data) for tensor in job.feeds)
+    return size < _TOY_BYTES and b"uantizeLinear" not in start
 
 
 def _failure(error: Exception, job: Job) -> Exception:
