@@ -77,6 +77,7 @@ def test_tf32_keeps_eleven_bits():
         result = accuracy("m.onnx", precision="fp32", inputs="in.npz")
         assert result.status == status
         assert any("--noTF32" in note for note in result.notes) == (status == "fail")
+        assert any("Xavier's, has no TF32" in note for note in result.notes) == (status == "fail")
         assert "contiguous" in "".join(
             result.next_steps
         )  # rounding explains no plainly wrong output

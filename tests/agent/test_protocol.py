@@ -1,4 +1,5 @@
 import os
+import statistics
 import struct
 import threading
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from trtmatrix.agent import protocol
 from trtmatrix.agent.log_excerpt import MAX_KEPT, Excerpt
 from trtmatrix.agent.protocol import MAGIC, Channel, Closed, Decoder, Frame, Garbled, Silent, encode
+from trtmatrix.agent.timing import median
 from trtmatrix.errors import LabFaultError
 from trtmatrix.targets.replies import Answer, checked, output_arrays
 
@@ -123,6 +125,11 @@ def test_an_output_that_is_not_plain_numbers_is_a_lab_fault(output):
     answer = checked(Answer, Frame({"kind": "pass", "stage": "run", "outputs": [output]}, b""))
     with pytest.raises(LabFaultError, match="output 'y'"):
         output_arrays(answer, bytes(8))
+
+
+@pytest.mark.parametrize("samples", [[3.0], [4.0, 1.0], [9.0, 1.0, 2.0], [1.0, 9.0, 4.0, 2.0]])
+def test_the_agents_median_is_the_usual_one(samples):
+    assert median(samples) == statistics.median(samples)
 
 
 def test_an_excerpt_keeps_both_ends_of_a_flood():

@@ -129,6 +129,12 @@ def test_each_job_of_a_batch_has_the_whole_timeout(tmp_path, requests):
     assert [cell.seconds > 0.4 for cell in cells[:4]] == [True] * 4
 
 
+def test_a_job_that_hangs_after_others_is_placed_in_its_own_stage(tmp_path, requests):
+    cells = measured(Unruly(tmp_path), ["fine", "fine", "hang", "fine"], timeout=1)
+    assert [cell.status for cell in cells] == ["pass", "pass", "timeout", "pass"]
+    assert cells[2].stage == "parse"
+
+
 def test_a_lost_agent_is_reported_and_its_batch_runs_again(tmp_path, requests):
     said, orders = [], ["fine", "kills-agent-once", *["fine"] * 14]
     cells = measured(Unruly(tmp_path), orders, say=said.append)
@@ -144,7 +150,9 @@ def test_a_model_that_always_ends_the_agent_is_the_only_lab_fault(tmp_path, requ
 
 
 @pytest.mark.parametrize("rewritten", [2, 11], ids=["after its job was sent", "before"])
-def test_a_rewritten_file_gets_no_result(tmp_path, requests, rewritten):
+@pytest.mark.parametrize("settled_after", [-1, 3600], ids=["old files", "fresh files"])
+def test_a_rewritten_file_gets_no_result(tmp_path, requests, monkeypatch, rewritten, settled_after):
+    monkeypatch.setattr("trtmatrix.cases.digests._SETTLED_SECONDS", settled_after)
     unruly = Unruly(tmp_path)
 
     def rewrite(case):

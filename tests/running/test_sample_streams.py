@@ -9,6 +9,7 @@ import pytest
 from tests.support.unruly_engine import write_model
 from trtmatrix.agent import shared_file
 from trtmatrix.agent.engines import onnxruntime
+from trtmatrix.agent.interface import Job
 from trtmatrix.cases.discovery import find_cases
 from trtmatrix.config.records import EngineKind, ModelSpec, TargetSpec
 from trtmatrix.running import prefetch
@@ -126,3 +127,13 @@ def test_the_threads_of_one_core_count_once(tmp_path, monkeypatch):
     monkeypatch.setattr(onnxruntime, "_SIBLINGS", str(tmp_path / "{}"))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 1, 9})
     assert onnxruntime._physical_cores() == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "is_toy"),
+    [("y = Neg(x)", True), ("q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)", False)],
+)
+def test_a_tiny_model_with_q_dq_nodes_keeps_the_optimizers_for_them(tmp_path, body, is_toy):
+    graph = f"(float[4] x) => (float[4] y) <float s = {{0.5}}> {{ {body} }}"
+    job = Job(str(write_model(tmp_path / "m.onnx", graph)), [], [], ["y"])
+    assert onnxruntime._is_toy(job) is is_toy

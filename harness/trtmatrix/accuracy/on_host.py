@@ -27,7 +27,8 @@ CUT_SHORT = "The search stopped at its limit, so a smaller set may exist. Raise 
 _ROUNDING_ALONE = "Nothing that matters leaves FP16's range: the error is rounding alone."
 _TF32 = "FP32 was emulated as TF32, in which GPUs from Ampere (Orin) on compute by default."
 _TF32_ALONE = (
-    "For results that are close to FP32, build with trtexec --noTF32 or NVIDIA_TF32_OVERRIDE=0."
+    "For results that are close to FP32, build with trtexec --noTF32 or NVIDIA_TF32_OVERRIDE=0. "
+    "An older GPU, such as a Nano's or a Xavier's, has no TF32: there this is not the cause."
 )
 _NO_MISTAKE = (
     "No common mistake in a program's types, layout, scaling or order gives the reference."

@@ -32,7 +32,7 @@ _QUANTISED = ("quantizelinear", "explicit precision mode", "explicit quantizatio
 _LINKED = re.compile(
     r"linked against cu(\w+)\D{0,20}(\d{1,3})\.(\d{1,3})\S* but loaded \D{0,30}(\d{1,3})\.(\d{1,3})"
 )
-# Each leads the builder off its most used paths. The least common come first.
+# Few users set these, so the builder has more bugs with them than without.
 _UNUSUAL_FLAGS = re.compile(
     r"--(?:builderOptimizationLevel=[0145]|timingCacheFile|sparsity=[ef]\w+|hardwareCompat\w+"
     r"|versionCompatible|refit|stripWeights|allowWeightStreaming|useCudaGraph|heuristic|preview"

@@ -26,7 +26,8 @@ class Misfit:
     def detail(self) -> str:
         if self.got.shape == self.meant.shape:
             return "other numbers than the model means"
-        return f"{_text(self.got.shape)} in place of {_text(self.meant.shape)}"
+        got, meant = _text(self.got.shape), _text(self.meant.shape)
+        return f"{got} in place of {meant if self.got.shape else f'a tensor of shape {meant}'}"
 
 
 def misfits(
