@@ -43,8 +43,8 @@ void getNvOnnxParserVersion(void) {}
 PLUGIN = """
 #include <stdlib.h>
 void *RegisterCustomOps(void *options, const void *api) {
-    static int calls; /* the engine makes two as it starts, and more as it times a model */
-    if (BROKEN && ++calls > 2) abort();
+    static int calls; /* the engine makes three as it starts, and more as it times a model */
+    if (BROKEN && ++calls > 3) abort();
     return NULL;
 }
 """

@@ -30,7 +30,7 @@ class ProgressWriter:
             os.write(self._fd, _MARKS[stage])
 
 
-class Progress:
+class ProgressReader:
     """Of one request, as far as it has been read."""
 
     def __init__(self, fd: int) -> None:

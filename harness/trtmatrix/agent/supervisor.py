@@ -17,7 +17,7 @@ from .boot import LOADER, Sources, payload
 from .folder_locks import hold_new, remove_abandoned
 from .harness_pipe import HEARTBEAT, HarnessPipe
 from .log_excerpt import MAX_KEPT, Excerpt
-from .progress import Progress
+from .progress import ProgressReader
 from .protocol import Channel, ChannelError, Frame, Garbled, Header, ready, split_frames
 
 MAX_OUTPUT = 256 * 2**20
@@ -78,7 +78,7 @@ class Worker:
         it printed nothing, and are added to `passed`: as left out, if their answers were lost with
         the worker. Each of them has `seconds`.
         """
-        log, progress = Excerpt(), Progress(self._progress_fd)
+        log, progress = Excerpt(), ProgressReader(self._progress_fd)
         try:
             self._channel.send(*request)
             answer = self._await(log, progress, seconds, passed)
@@ -113,7 +113,7 @@ class Worker:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _await(
-        self, log: Excerpt, progress: Progress, seconds: float, passed: Optional[List[Frame]]
+        self, log: Excerpt, progress: ProgressReader, seconds: float, passed: Optional[List[Frame]]
     ) -> Frame:
         deadline = time.monotonic() + seconds
         while True:

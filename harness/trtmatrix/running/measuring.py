@@ -51,7 +51,7 @@ class MetricError(Exception):
         self.error = error
 
 
-class _Result(NamedTuple):
+class _SampleOutputs(NamedTuple):
     sample: Sample
     number: int
     outputs: Arrays | None
@@ -129,7 +129,7 @@ class Measurement:
                 compute = stack.enter_context(self.reference.stream(self.case))
                 expected = stack.enter_context(Prefetcher(compute, self.reference.interrupt))
             self._notes += filter(None, [plan.not_compared])
-            self._take(_Result(plan.first, 0, response.outputs), expected)
+            self._take(_SampleOutputs(plan.first, 0, response.outputs), expected)
             last = None
             for index, sample in enumerate(plan.further, 1):
                 # The reference works on this sample while the last is scored and the target runs.
@@ -137,7 +137,7 @@ class Measurement:
                     expected.prefetch(sample, index)
                 self._take(last, expected)
                 response = self._run_sample(sample, sample.digest)
-                answer, last = response.answer, _Result(sample, index, response.outputs)
+                answer, last = response.answer, _SampleOutputs(sample, index, response.outputs)
                 if answer.kind == "unsupported":
                     self._notes.append(f"not compared: from '{sample.name}' on, {answer.message}")
                     break
@@ -161,7 +161,7 @@ class Measurement:
         feeds = tensors(sample.arrays)
         return self._noted(self.agent.sample(feeds, self.plan.request.timeout, digest))
 
-    def _take(self, result: _Result | None, expected: Prefetcher | None) -> None:
+    def _take(self, result: _SampleOutputs | None, expected: Prefetcher | None) -> None:
         """Use one sample's outputs, if there are any."""
         if result is None or result.outputs is None:
             return
