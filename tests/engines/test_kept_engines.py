@@ -42,6 +42,7 @@ def test_a_real_engine_comes_back_with_its_record_and_is_built_once(tmp_path):
     write_matrix(target_for(NEW), precisions=["fp32", "fp16"], budget={"engine_mb": 1e-6})
     first = run(keep_engines="out", reuse_engines=True).cells
     assert [(cell.status, cell.builds) for cell in first] == [("pass", 1)] * 2
+    assert first[1].engine_file == str(tmp_path / "out/t/m.fp16.engine")  # from any folder
     engine = (tmp_path / "out/t/m.fp16.engine").read_bytes()
     record = json.loads((tmp_path / "out/t/m.fp16.json").read_text())
     assert record["sha256"] == hashlib.sha256(engine).hexdigest()

@@ -84,7 +84,7 @@ class Runners:
                 stack.callback(runner.close)
 
     def _options(self, target: TargetSpec) -> RunOptions:
-        asked = self._selection
+        asked = self._selection.anchored()
         caching = Caching(
             save=asked.keep_engines is not None,
             reuse=asked.reuse_engines,
