@@ -36,7 +36,7 @@ VERBS = (
 )
 
 # Most of what a verb makes lives until it ends. Python's default is 700 up to 3.12.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 # With Python's 5 ms, a main thread that imports or reads keeps a target's thread waiting for long.
 _THREAD_SWITCH_SECONDS = 0.0005
 
