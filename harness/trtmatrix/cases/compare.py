@@ -145,28 +145,15 @@ def _widened(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(np.float64 if is_discrete(array) else np.float32)
 
 
-def _are_all_close(errors: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance) -> bool:
-    """The usual case in few passes. Values that are not finite are left to the full comparison."""
-    largest = errors.max(initial=0)
-    if not np.isfinite(largest):
-        return False
-    if largest <= tolerance.atol:
-        return True
-    limits = np.abs(wanted)
-    limits *= tolerance.rtol
-    limits += tolerance.atol
-    return bool((errors <= limits).all())
-
-
 def _compare_values(
     name: str, got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance
 ) -> Closeness:
     shape, wanted = wanted.shape, wanted.ravel()
     ours, theirs = _widened(got), _widened(wanted)
     errors = np.abs(ours - theirs)
-    if not is_discrete(wanted) and _are_all_close(errors, theirs, tolerance):
-        return Closeness(0, float(errors.max(initial=0)))
     close = (errors <= tolerance.atol + tolerance.rtol * np.abs(theirs)) & np.isfinite(errors)
+    if not is_discrete(wanted) and close.all():  # the usual case needs none of the passes below
+        return Closeness(0, float(errors.max(initial=0)))
     close |= (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
     if got.dtype.kind in "iu" and wanted.dtype.kind in "iu" and not any(tolerance[:2]):
         close = got == wanted  # as floats, integers above 2**53 would look alike
