@@ -130,8 +130,7 @@ class _Worker:
     def _serve_several(self, requests: Sequence[Frame]) -> Frame:
         """Goes on for as long as each job simply passes. Gives the answer to the last that ran.
 
-        The answers before it are sent first, in one frame. Frames are read before the first job
-        and made after the last, since Python is far slower between two calls of an engine.
+        The answers before it are sent first, in one frame, so that the agent wakes only once.
         """
         jobs = [(_job(request), _next_feeds(request)) for request in requests]
         outcomes: List[Union[JobResults, Frame]] = []

@@ -19,7 +19,8 @@ class FilePart:
     path: Path
     sha256: str
     size: int
-    stamp: Stamp | None = field(default=None, compare=False)  # under which it has that hash
+    # While the file still has this stamp, it need not be hashed again.
+    stamp: Stamp | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

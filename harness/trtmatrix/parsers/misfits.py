@@ -27,7 +27,9 @@ class Misfit:
         if self.got.shape == self.meant.shape:
             return "other numbers than the model means"
         got, meant = _text(self.got.shape), _text(self.meant.shape)
-        return f"{got} in place of {meant if self.got.shape else f'a tensor of shape {meant}'}"
+        if self.got.shape:
+            return f"{got} in place of {meant}"
+        return f"{got} in place of a tensor of shape {meant}"
 
 
 def misfits(

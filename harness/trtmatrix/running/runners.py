@@ -28,7 +28,7 @@ class Runners:
         say: Say = silent,
         early: EarlySessions | None = None,
     ) -> None:
-        self._matrix, self._selection, self._say = matrix, selection, say
+        self._matrix, self._selection, self._say = matrix, selection.anchored(), say
         self._early = early or EarlySessions()
         self._reference = Reference()
         self._pools: dict[str, list[TargetRunner]] = {}
@@ -84,7 +84,7 @@ class Runners:
                 stack.callback(runner.close)
 
     def _options(self, target: TargetSpec) -> RunOptions:
-        asked = self._selection.anchored()
+        asked = self._selection
         caching = Caching(
             save=asked.keep_engines is not None,
             reuse=asked.reuse_engines,

@@ -102,10 +102,8 @@ class Session:
     def sample(
         self, feeds: Sequence[Tensor], timeout: float, digest: str | None = None
     ) -> Response:
-        request, ask = (
-            frames.sample_frame(feeds, timeout),
-            partial(self._ask_by_hash, digest=digest),
-        )
+        request = frames.sample_frame(feeds, timeout)
+        ask = partial(self._ask_by_hash, digest=digest)
         return response(self._shared_file.ask(request, ask) if self.shares_files else ask(request))
 
     def time(self, timing: Timing, timeout: float) -> Response:

@@ -66,7 +66,7 @@ class _OnnxRuntime(Engine):
         self._threads = int(chosen) if chosen.isdigit() else None
         self._one_thread = self._new_options(self._threads or 1)
         self._for_toys = self._new_options(self._threads or 1)
-        # Setting these up takes a tenth of a toy's time, and none of them can change its outputs.
+        # The memory arena and the Q/DQ optimizers take a tenth of a toy's time to set up.
         self._for_toys.enable_cpu_mem_arena = self._for_toys.enable_mem_pattern = False
         _add_entry(self._for_toys, "session.disable_quant_qdq", "1")
         # Left to count the cores itself, ONNX Runtime ties each thread to one of them. The threads
@@ -223,7 +223,7 @@ def _is_toy(job: Job) -> bool:
     with open(job.model, "rb", buffering=0) as file:
         start = file.read(_TOY_BYTES)
     size = len(start) + sum(len(tensor.data) for tensor in job.feeds)
-    return size < _TOY_BYTES and b"uantizeLinear" not in start
+    return size < _TOY_BYTES and b"quantizelinear" not in start.lower()
 
 
 def _failure(error: Exception, job: Job) -> Exception:
